@@ -58,18 +58,23 @@ def trust(local_agreement: np.ndarray) -> np.ndarray:
 
 
 def best_match_near(
-    observation: Observation, signs: np.ndarray, guess: np.ndarray, slack: np.ndarray, rival: np.ndarray
+    observation: Observation,
+    cells: np.ndarray,
+    reverse: np.ndarray,
+    guess: np.ndarray,
+    slack: np.ndarray,
+    rival: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each cell: the disparity within `slack` of `guess` at which the events fit the change best, that correlation,
-    and the correlation at `rival`. Disparities are grid pixels. Off the sensor, correlation is NaN.
+    """For each of the `cells`: the disparity within `slack` of `guess` at which the events fit the change best, that
+    correlation, and the one at `rival`. Disparities are grid pixels. Off the sensor, correlation is NaN.
 
-    `signs` is -1 where the events near the guess should be the reverse of the change, 0 to pass a cell over, else 1.
+    `reverse` is where the events near the guess should be the reverse of the change.
     """
-    found = np.zeros((3, *signs.shape), np.float32)
-    if observation.change is not None and signs.any():
+    found = np.zeros((3, *cells.shape), np.float32)
+    if observation.change is not None and cells.any():
         # Only structure that varies along the row says anything about disparity.
         change, events = (cv2.Sobel(values, -1, 1, 0) for values in (observation.change, observation.sums[..., 0]))
-        _match_cells(change, events, signs, guess, slack, rival, found)
+        _match_cells(change, events, cells, reverse, guess, slack, rival, found)
     return found[0], found[1], found[2]
 
 
@@ -77,16 +82,18 @@ def best_match_near(
 def _match_cells(
     change: np.ndarray,
     events: np.ndarray,
-    signs: np.ndarray,
+    cells: np.ndarray,
+    reverse: np.ndarray,
     guess: np.ndarray,
     slack: np.ndarray,
     rival: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    for row, column in np.argwhere(signs):
+    for row, column in np.argwhere(cells):
         first = max(int(guess[row, column] - slack[row, column]) - 1, 0)
         shifts = range(first, int(guess[row, column] + slack[row, column]) + 3)
-        fits = signs[row, column] * np.array([_correlation(change, events, row, column, shift) for shift in shifts])
+        sign = -1 if reverse[row, column] else 1
+        fits = sign * np.array([_correlation(change, events, row, column, shift) for shift in shifts])
         best = 1 + np.argmax(fits[1:-1])
         before, here, after = fits[best - 1], fits[best], fits[best + 1]
         between = (after - before) / (4 * here - 2 * (before + after)) if here > before and here > after else 0.0

@@ -49,8 +49,9 @@ def settle_edges(
     precise = error < thresholds.MAX_PARALLAX_ERROR * parallax + RIGHT_WITHIN_PX / 2
     # An upright edge that is really there shows at that disparity in the events. Otherwise it has moved by itself.
     tested = precise & ~level & (repeating | apart(parallax, stereo, error))
-    signs = np.where(slides_both_ways(viewpoints, observation.since_ns, parallax, geometry), -1, 1) * tested
-    matched, fit, stereo_fit = best_match_near(observation, signs, parallax / stride, error / stride, stereo / stride)
+    reverse = slides_both_ways(viewpoints, observation.since_ns, tested, parallax, geometry)
+    on_grid = parallax / stride, error / stride, stereo / stride
+    matched, fit, stereo_fit = best_match_near(observation, tested, reverse, *on_grid)
     confirmed = tested & (fit > np.maximum(thresholds.MIN_CELL_AGREEMENT, thresholds.MIN_RIVAL_SHARE * stereo_fit))
     parallax[confirmed], error[confirmed] = matched[confirmed] * stride, RIGHT_WITHIN_PX
 

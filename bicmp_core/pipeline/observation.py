@@ -96,13 +96,22 @@ class Observer:
             start_ns, reference = start
             sums, frames = sums_since(start_ns), frames_since(reference)
         change = log_change(image, self._on_grid(reference)) if reference else None
-        count = history.buffer.index(pair.end_ns) - history.buffer.index(start_ns)
-        on_grid, exposure = (
-            self._turned(correction.mount).events_to_grid(sums),
-            activity.clipped_shares(grey, self.visible),
+        dark, saturated = activity.clipped_shares(grey, self.visible)
+        return Observation(
+            visible=self.visible,
+            image=image,
+            grey=grey,
+            change=change,
+            sums=self._turned(correction.mount).events_to_grid(sums),
+            counted=pair.counted,
+            event_count=history.buffer.index(pair.end_ns) - history.buffer.index(start_ns),
+            events=events,
+            frames=frames,
+            dark=dark,
+            saturated=saturated,
+            repeated=pair.repeated,
+            since_ns=(reference or pair.frame).stamp_ns,
         )
-        seen = (self.visible, image, grey, change, on_grid, pair.counted, count, events, frames, *exposure)
-        return Observation(*seen, pair.repeated, (reference or pair.frame).stamp_ns)
 
     def _on_grid(self, frame: Frame) -> np.ndarray:
         """Rectified once, whether as the frame or as a later one's reference, and never if it is neither."""

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -64,7 +65,7 @@ class Odometry:
     def _by_corners(self, now: Viewpoint) -> Motion | None:
         """From the last frame to this one, by the corners of several earlier frames."""
         last, parts = self._viewpoints[0], []
-        for earlier in dict.fromkeys(self._aged(now, age_ns) for age_ns in _FIT_AGES_NS):
+        for earlier in dict.fromkeys(taken_nearest(self._viewpoints, now.stamp_ns - age_ns) for age_ns in _FIT_AGES_NS):
             then, here = earlier.tracks.shared_with(now.tracks)
             start, end, disparity = earlier.tracks.points[then], now.tracks.points[here], earlier.disparity[then]
             # Before a parked rig only what moves has depth, and it must not pass for the world.
@@ -80,7 +81,7 @@ class Odometry:
 
     def _by_report(self, now: Viewpoint) -> Motion | None:
         """Where no corner has a depth, the robot's own report gives them one. They then show its rocking, too."""
-        earlier = self._aged(now, _FIT_AGES_NS[-1])
+        earlier = taken_nearest(self._viewpoints, now.stamp_ns - _FIT_AGES_NS[-1])
         if now.reported is None or earlier.reported is None:
             return None
         reported, (then, here) = np.linalg.solve(now.reported, earlier.reported), earlier.tracks.shared_with(now.tracks)
@@ -91,11 +92,12 @@ class Odometry:
             matrix=motion.matrix @ np.linalg.solve(earlier.pose, self._viewpoints[0].pose)
         )
 
-    def _aged(self, now: Viewpoint, age_ns: int) -> Viewpoint:
-        return min(self._viewpoints, key=lambda earlier: abs(now.stamp_ns - earlier.stamp_ns - age_ns))
-
     def _rays(self, points: np.ndarray) -> np.ndarray:
         return points @ self._to_rays[:2] + self._to_rays[2]
+
+
+def taken_nearest(viewpoints: Iterable[Viewpoint], stamp_ns: int) -> Viewpoint:
+    return min(viewpoints, key=lambda viewpoint: abs(viewpoint.stamp_ns - stamp_ns))
 
 
 def is_still(viewpoints: list[Viewpoint], near_m: float) -> bool:
@@ -123,7 +125,7 @@ def pixel_warp(motion: np.ndarray, geometry: Geometry) -> np.ndarray:
 
 
 @kernel(inline="always", error_model="numpy")
-def warped(x: int, y: int, warp: np.ndarray, disparity: float | np.float32) -> tuple:
+def warped(x: float, y: float, warp: np.ndarray, disparity: float | np.float32) -> tuple:
     """Where `pixel_warp` takes a pixel, and how much larger things look there."""
     column, row = np.float32(x), np.float32(y)
     scale = np.float32(1) / max(

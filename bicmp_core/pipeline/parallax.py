@@ -8,7 +8,7 @@ from bicmp_core.kernels import kernel
 from bicmp_core.pipeline.activity import exposure_gain
 from bicmp_core.pipeline.cells import CELL, Edges
 from bicmp_core.pipeline.geometry import Geometry
-from bicmp_core.pipeline.odometry import Viewpoint, pixel_warp, travel_and_turn, warped
+from bicmp_core.pipeline.odometry import Viewpoint, pixel_warp, taken_nearest, travel_and_turn, warped
 
 # The earlier frames. More travel is more exact, but hides more.
 _MIN_TRAVEL, _MAX_TRAVEL = 0.02, 0.35  # near limits
@@ -63,21 +63,24 @@ def measure_parallax(
 
 
 def slides_both_ways(
-    viewpoints: list[Viewpoint], since_ns: int, disparity: np.ndarray, geometry: Geometry
+    viewpoints: list[Viewpoint], since_ns: int, cells: np.ndarray, disparity: np.ndarray, geometry: Geometry
 ) -> np.ndarray:
-    """Cells that, at this disparity, have slid left in one camera and right in the other.
+    """Those of the `cells` that, at this disparity, have slid left in one camera and right in the other.
 
     They lie between the two cameras' paths, and an edge there brightens in one camera while it darkens in the other.
     """
-    earlier = min(viewpoints, key=lambda viewpoint: abs(viewpoint.stamp_ns - since_ns))
-    warp = pixel_warp(np.linalg.solve(earlier.pose, viewpoints[0].pose), geometry)
-    y, x = CELL * np.indices(disparity.shape, np.float32) + (CELL - 1) / 2
+    warp = pixel_warp(np.linalg.solve(taken_nearest(viewpoints, since_ns).pose, viewpoints[0].pose), geometry)
+    return _opposed(cells, disparity, warp, geometry.view.stride)
 
-    def slide(x: np.ndarray) -> np.ndarray:
-        column, _, depth = np.tensordot(warp, np.stack([x, y, np.ones_like(x), disparity]), 1)
-        return column - x * depth
 
-    return slide(x) * slide(x - disparity / geometry.view.stride) < 0
+@_kernel
+def _opposed(cells: np.ndarray, disparity: np.ndarray, warp: np.ndarray, stride: int) -> np.ndarray:
+    opposed = np.zeros_like(cells)
+    for row, column in np.argwhere(cells):
+        x, y, here = CELL * column + (CELL - 1) / 2, CELL * row + (CELL - 1) / 2, disparity[row, column]
+        other_x = x - here / stride
+        opposed[row, column] = (warped(x, y, warp, here)[0] - x) * (warped(other_x, y, warp, here)[0] - other_x) < 0
+    return opposed
 
 
 @_kernel

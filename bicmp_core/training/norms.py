@@ -24,8 +24,9 @@ def fit_norms(network: Network, samples: list[Sample], norms: list | None = None
     for norm in momenta:
         norm.reset_running_stats()
         norm.train().momentum = None
-    for start in range(min(len(samples), 16)):
-        network.predict(default_collate(samples[start :: len(samples) // 4][:4]))
+    spacing = len(samples) // 4  # each batch spans all of the samples, since neighbours are alike
+    for start in range(min(spacing, 16)):
+        network.predict(default_collate(samples[start::spacing][:4]))
     for norm, momentum in momenta.items():
         norm.eval().momentum = momentum
 

@@ -22,7 +22,7 @@ def test_only_what_lies_between_the_two_cameras_paths_slides_both_ways(slant, tr
     rays = GEOMETRY.view.grid_rays[CELL // 2 :: CELL, CELL // 2 :: CELL]
     beside_path_m = (rays[..., 0] / rays[..., 2] - slant) * depth_m
     disparity = np.full(beside_path_m.shape, GEOMETRY.depth_times_disparity / depth_m, np.float32)
-    found = slides_both_ways([now, earlier], 0, disparity, GEOMETRY)
+    found = slides_both_ways([now, earlier], 0, disparity > 0, disparity, GEOMETRY)
     from_middle_m, pixel_m = np.abs(beside_path_m - BASELINE_M / 2), depth_m / GEOMETRY.view.grid_K[0, 0]
     assert found[from_middle_m < BASELINE_M / 2 - pixel_m].all()
     assert not found[from_middle_m > BASELINE_M / 2 + pixel_m].any()
