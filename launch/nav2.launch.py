@@ -4,15 +4,19 @@ import atexit
 import math
 import os
 import re
+import shutil
 import tempfile
 from pathlib import Path
 
 import yaml
 from ament_index_python.packages import get_package_share_path
 from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription, OpaqueFunction
+from launch.frontend.parse_substitution import parse_substitution
 from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch.utilities import perform_substitutions
 from launch_ros.actions import Node, SetRemap
 
+from bicmp_ros.behaviour_trees import STOCK_TREES, copy_keeping_near_marks
 from bicmp_ros.environment import config_folder
 from bicmp_ros.nav2_parameters import base_frame_of, hand_over_to_guard, with_camera
 from launch import LaunchDescription
@@ -42,11 +46,13 @@ def start(context):
     clock = {"use_sim_time": arguments.get("use_sim_time", "").lower() in ("true", "1")}
     parameters = nav2_parameters(arguments)
     guard = hand_over_to_guard(parameters) | {name: arguments[name] for name in ("creep_speed", "cloud_timeout")}
-    with tempfile.NamedTemporaryFile("w", prefix="bicmp_nav2_", suffix=".yaml", delete=False) as file:
-        yaml.safe_dump(parameters, file)
-    atexit.register(os.unlink, file.name)
+    folder = Path(tempfile.mkdtemp(prefix="bicmp_nav2_"))
+    atexit.register(shutil.rmtree, folder)
+    keep_near_marks(parameters, folder, context)
+    params_file = folder / "nav2.yaml"
+    params_file.write_text(yaml.safe_dump(parameters))
 
-    nav2 = {"params_file": file.name, "use_sim_time": str(clock["use_sim_time"])}
+    nav2 = {"params_file": str(params_file), "use_sim_time": str(clock["use_sim_time"])}
     stock = get_package_share_path("nav2_bringup") / "launch"
     humble = os.environ.get("ROS_DISTRO") == "humble"
     # Humble's smoother and recovery behaviours write straight to the base. The first rule for a name is the one used.
@@ -65,7 +71,7 @@ def start(context):
         actions.append(
             include(stock / "localization_launch.py", nav2 | {"map": str(Path(arguments["map"]).expanduser())})
         )
-    return actions + (collision_monitor(file.name, clock) if humble else [])
+    return actions + (collision_monitor(str(params_file), clock) if humble else [])
 
 
 def nav2_parameters(arguments):
@@ -79,6 +85,16 @@ def nav2_parameters(arguments):
         return with_camera(yaml.safe_load(text), camera)
     except (KeyError, TypeError) as error:
         raise RuntimeError(f"{path} is not a whole Nav2 parameter file, with both costmaps: {error!r}") from error
+
+
+def keep_near_marks(parameters, folder, context):
+    navigator = parameters.setdefault("bt_navigator", {}).setdefault("ros__parameters", {})
+    for name, stock in STOCK_TREES.items():
+        if navigator.get(name):  # it may hold a $(find-pkg-share ...)
+            source = Path(perform_substitutions(context, parse_substitution(navigator[name])))
+        else:
+            source = get_package_share_path("nav2_bt_navigator") / stock
+        navigator[name] = str(copy_keeping_near_marks(source, folder, get_package_share_path))
 
 
 def include(path, arguments, remappings=None):
