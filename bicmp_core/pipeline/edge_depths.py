@@ -67,12 +67,13 @@ def settle_edges(
     behind_pattern, behind_bar = (edges.cells & (near > stereo) & apart(near, stereo) for near in (pattern, bar))
 
     by_stereo = trusted & ~(believed & differs)
-    borne_out = np.where(repeating, placed, believed) & ~apart(parallax + error, stereo)
+    likely_error = thresholds.LIKELY_PARALLAX_ERROR * np.minimum(error, measured_error)
+    borne_out = (believed | repeating) & ~apart(parallax + likely_error, stereo)
     bounded = np.where(repeating, placed & (pattern > 0), believed)
     disparity = np.where(placed, parallax, np.where(by_stereo, stereo, UNKNOWN))
     nearest = np.where(by_stereo, stereo + RIGHT_WITHIN_PX, np.where(bounded, parallax + error, UNKNOWN))
     nearest = np.maximum(nearest, (1 + thresholds.MARK_ERROR) * np.maximum(pattern, bar))
-    wrong = (placed & differs) | behind_bar | ((repeating | behind_pattern) & ~borne_out)
+    wrong = (placed & differs) | ((behind_bar | repeating | behind_pattern) & ~borne_out)
     return EdgeDepths(
         disparity, nearest, pattern, placed, wrong | (ambiguous & ~borne_out), wrong, measured, measured_error
     )

@@ -27,6 +27,7 @@ from bicmp_core.pipeline.pairing import Pair, Pairing
 from bicmp_core.pipeline.pose_log import PoseLog
 from bicmp_core.pipeline.result import Result
 from bicmp_core.pipeline.status import State, Status
+from bicmp_core.pipeline.steadiness import Steadiness
 from bicmp_core.pipeline.tracking import Tracker, Tracks
 from bicmp_core.pipeline.tuning.doubt import NO_DOUBT, UNLOCKED, Doubt
 from bicmp_core.pipeline.tuning.tuner import Tuner
@@ -96,12 +97,14 @@ class StereoPipeline:
             viewpoints = self._odometry.locate(pair, observation.grey, tracks)
             estimate = cross_check(estimate, observation, viewpoints, geometry, settings.min_confidence)
             estimate = within_doubt(estimate, doubt)
+            estimate = self._steadiness.weigh(estimate, viewpoints, settings.min_confidence)
             estimate = self._hold.fill(estimate, observation, viewpoints, settings)
         return publish(decide(pair.status, observation, estimate, geometry), estimate)
 
     def _forget(self, sequence: int) -> None:
         self._sequence, self._tracker = sequence, Tracker(self.observer.visible)
         self._odometry, self._hold = Odometry(self.geometry), Hold(self.geometry)
+        self._steadiness = Steadiness(self.geometry)
 
     def _tune(self, pair: Pair, observation: Observation, tracks: Tracks) -> Doubt:
         doubt = self.tuner.follow(pair, observation, tracks)
