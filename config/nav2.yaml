@@ -2,7 +2,8 @@
 #
 # nav2.launch.py takes the entries whose names begin with bicmp, and adds them to Nav2's stock parameters or to yours.
 # You can instead merge these three sections into your own file. A silent camera then stops the robot on Jazzy and
-# Kilted only, and the robot cannot start from cold: docs/nav2.md explains both.
+# Kilted only, the robot cannot start from cold, and your behaviour trees must not clear a whole costmap: docs/nav2.md
+# explains all three.
 #
 # Heights are in the costmap's global frame, with the floor at 0. Keep the decimal points: Nav2 refuses integers here.
 
