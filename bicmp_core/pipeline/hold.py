@@ -35,13 +35,14 @@ class _Layer:
     """Each pixel's last good measurement, and the grey level that it was measured on."""
 
     def __init__(self, planes: np.ndarray) -> None:
-        self.planes = planes  # (4, H, W) float32
+        self.planes = planes  # (5, H, W) float32
         # `travel_left` is the metres before a pixel expires, and 0 where nothing is known.
-        self.grey, self.disparity, self.confidence, self.travel_left = planes
+        # `room` is 1 / `Estimate.nearest`. It is also known where nothing is marked, as between a fence's pickets.
+        self.grey, self.disparity, self.confidence, self.travel_left, self.room = planes
 
     @classmethod
     def empty(cls, size: Size) -> "_Layer":
-        return cls(np.zeros((4, *size[::-1]), np.float32))
+        return cls(np.zeros((5, *size[::-1]), np.float32))
 
     def known_disparity(self) -> np.ndarray:
         return np.where(self.travel_left > 0, self.disparity, np.float32(-1))
@@ -61,6 +62,7 @@ class _Layer:
     def update(self, fresh: Estimate, grey: np.ndarray, changed: np.ndarray, travel_m: float) -> None:
         """The last frames of a stop have few events, so the surer value stays, for as long as it is recent."""
         self.travel_left *= ~changed & (self.disparity <= fresh.nearest)
+        self.room[:] = np.where(np.isfinite(fresh.nearest), 1 / np.maximum(fresh.nearest, 1), self.room * ~changed)
         worth = self.confidence * self.travel_left / np.float32(travel_m)
         nearer = fresh.disparity > (1 + thresholds.OTHER_SURFACE) * self.disparity
         taken = fresh.marked & (nearer | (fresh.confidence >= worth))
@@ -141,7 +143,9 @@ class Hold:
         filled = _with_held(fresh, memory, (memory.travel_left > 0) & ~fresh.marked, certain, settings)
         # Behind what has left there may be anything. No ray is cast there, but it does not block the way.
         uncovered = withdrawn & ~filled.marked & (self._scene.travel_left > 0)
-        return replace(filled, nearest=np.where(uncovered, 0, fresh.nearest), clears=filled.clears & ~uncovered)
+        bounded = np.isinf(fresh.nearest) & (self._scene.room > 0) & ~withdrawn
+        nearest = np.divide(1, self._scene.room, out=np.where(uncovered, 0, fresh.nearest), where=bounded)
+        return replace(filled, nearest=nearest, clears=filled.clears & ~uncovered & ~bounded)
 
     def _with_too_near(self, fresh: Estimate, settings: Settings) -> Estimate:
         too_near = (self._scene.known_disparity() >= self._geometry.max_disparity) & ~fresh.marked
@@ -193,4 +197,6 @@ def _moved(planes: np.ndarray, disparity: np.ndarray, warp: np.ndarray, travel_m
                 moved[0, y, x], moved[2, y, x] = planes[0, row, column], planes[2, row, column]
                 moved[1, y, x] = was * ahead / max(1 - was * warp[2, 3], 0.1)
                 moved[3, y, x] = max(planes[3, row, column] - travel_m, 0)
+                room = planes[4, row, column]
+                moved[4, y, x] = max(room - warp[2, 3], 0) / ahead if room else 0
     return moved

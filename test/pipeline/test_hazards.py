@@ -96,6 +96,14 @@ def test_a_plain_corridor_is_cleared_and_a_robot_that_parks_in_it_can_leave():
     assert np.count_nonzero((np.abs(x / z) < 0.15) & (y < HEIGHT_M) & (z > 2.5)) > 20
 
 
+def test_a_robot_that_parks_before_a_fence_still_knows_its_gaps_but_casts_no_rays():
+    last = drive(*HAZARDS["fence"], ahead(until_s=0.8), 1.4)[-1]
+    assert last.state == "HELD" and last.marked and not len(last.result.clearing_points)
+    estimate, middle = last.result.estimate, np.s_[36:108, 48:144]
+    gaps_m = last.result.geometry.depth_times_disparity / estimate.nearest[middle][~estimate.marked[middle]]
+    assert np.median(gaps_m) / np.median(last.truth[last.obstacle]) == pytest.approx(0.9, abs=0.1)
+
+
 @pytest.mark.parametrize("width", [0.12, 0.5], ids=["a post", "all of the view"])
 def test_what_slides_in_too_near_ends_the_hold_until_it_has_gone(width):
     post = block(2.1 + width / 2, 0.55, (width, 1, 0.02), textured(0.3, angle=2), velocity=(-1.4, 0, 0))
