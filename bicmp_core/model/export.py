@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from bicmp_core.errors import InputError
 from bicmp_core.model.card import ModelCard, Recipe
@@ -36,8 +36,13 @@ def load_network(model: ModelFile) -> Network:
 
 
 def save_network(network: Network, card: ModelCard, path: Path) -> None:
-    weights = {name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()}
+    weights = {name: _narrowest(value).cpu().contiguous().numpy() for name, value in network.state_dict().items()}
     write_model(path, card, to_onnx(network), weights)
+
+
+def _narrowest(value: Tensor) -> Tensor:
+    """A kernel in FP16, where that loses nothing."""
+    return value.half() if value.ndim > 1 and value.half().float().equal(value) else value
 
 
 def to_onnx(network: Network) -> bytes:

@@ -1,6 +1,5 @@
 """Cost volumes, shaped (B, groups, H, W, D), and the ways of reading them."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -28,7 +27,8 @@ def correlate_pooled(left: Tensor, right: Tensor, groups: int, depth: int) -> Te
     batch, channels, height, width = left.shape
     per_group, rows, columns = int(channels) // groups, height // 2, width // 2
     # This 2x2 kernel only moves values: each group's channels of all four pixels come to lie together.
-    cell = torch.from_numpy(np.eye(4 * int(channels), dtype=np.float32).reshape(-1, int(channels), 2, 2)).to(left)
+    cell = _one_hot(torch.arange(4 * int(channels), device=left.device), 4 * int(channels)).to(left)
+    cell = cell.view(-1, int(channels), 2, 2)
     shape = (batch, groups, 4 * per_group, rows, -1)
     blocks = functional.conv2d(left, cell / (2 * per_group), stride=2).reshape(shape)
     candidates = functional.conv2d(functional.pad(right, (depth - 1, 0)), cell / 2, stride=(2, 1)).reshape(shape)
@@ -61,17 +61,22 @@ def correlate_around(left: Tensor, runs: Tensor, disparity: Tensor, groups: int,
     starts = (rows * (width + 2 * taps) + columns.clamp(min=0)).flatten()
     matches = functional.embedding(starts % taps * runs.shape[1] + starts // taps, runs.flatten(0, 1))
     products = matches.view(-1, taps, channels) * left.permute(0, 2, 3, 1).reshape(-1, 1, channels)
-    means = products.flatten(1) @ _group_means(taps, groups, int(channels) // groups).to(products)
+    means = products.flatten(1) @ _group_means(taps, groups, int(channels) // groups, device).to(products)
     values = means.view(batch, height, width, -1).permute(0, 3, 1, 2).reshape(batch, groups, taps, height, width)
     shifts = least[:, None] + torch.arange(taps, device=device, dtype=torch.float32).view(-1, 1, 1)
     values = values * ((shifts + 1).clamp(0, 1) * (depth - shifts).clamp(0, 1))
     return _between_taps(values, (disparity - below)[:, None])
 
 
-def _group_means(taps: int, groups: int, per_group: int) -> Tensor:
+def _group_means(taps: int, groups: int, per_group: int, device: torch.device) -> Tensor:
     """The (taps x channels, groups x taps) matrix that averages each group's channels, the rightmost tap first."""
-    picks = np.flip(np.eye(groups * taps, dtype=np.float32).reshape(groups, taps, -1).swapaxes(0, 1), 0)
-    return torch.from_numpy(picks.repeat(per_group, 1).reshape(-1, groups * taps) / per_group)
+    run = torch.arange(taps * groups * per_group, device=device) // per_group
+    return _one_hot(run % groups * taps + taps - 1 - run // groups, groups * taps) / per_group
+
+
+def _one_hot(indices: Tensor, count: int) -> Tensor:
+    """Made on the device, since a CUDA graph cannot copy from the host, and of operators that every runtime folds."""
+    return (indices[:, None] == torch.arange(count, device=indices.device)).float()
 
 
 def _between_taps(values: Tensor, fraction: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ class Hazards:
         disparity = rng.uniform(1, 1.7) * MAX_DISPARITY if too_near else log_uniform(rng, farthest + 8, MAX_DISPARITY)
         pixels_per_m = disparity / self._baseline_m
         build = (self._bars, self._table, self._fence, self._tiled_wall, self._legs)
-        bodies = build[rng.choice(5, p=[0.22, 0.1, 0.26, 0.22, 0.2])]()
+        bodies = build[rng.choice(5, p=[0.28, 0.1, 0.24, 0.2, 0.18])]()
         # Each is built in pixels about its own middle, and then scaled to metres.
         middle = camera.ray(*np.divide(camera.size, 2)) * camera.focal / pixels_per_m
         slant = rng.normal(0, (0.05, 0.2, 0)).clip(-0.35, 0.35) * (rng.random() < 0.5) * min(camera.focal / 600, 1)
@@ -43,6 +43,8 @@ class Hazards:
     def _bars(self) -> list[Body]:
         rng, paint, (x, length) = self._rng, self._palette.mostly_plain(1), self._span(0.7)
         thickness = log_uniform(rng, 2, 35)
+        if rng.random() < 0.3:  # shorter than the range, so that either end could be taken for the other
+            x, length = rng.uniform(-120, 200), log_uniform(rng, 15, 90)
         size = (length, thickness, thickness * log_uniform(rng, 0.05, 1))
         return [Body(Shape.BOX, (x, y, 0), size, paint) for y in rng.uniform(-120, 120, rng.choice([1, 1, 2, 3]))]
 

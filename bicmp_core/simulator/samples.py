@@ -20,7 +20,7 @@ from bicmp_core.simulator.rig import SimulatedRig, Trajectory
 from bicmp_core.simulator.scene import Body, Pinhole, Pose, Scene, Shape
 from bicmp_core.simulator.sensors import EventSensor, EventTraits, FrameTraits, MeasuredSensor
 
-SCENES_VERSION = 4  # raise it with any change to what a seed gives, so that no cache of samples goes stale
+SCENES_VERSION = 5  # raise it with any change to what a seed gives, so that no cache of samples goes stale
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class TrainingConfig:
     protocol: str = _option("rectified", "how DSEC's frames are brought to the events", ("paper", "rectified"))
     scenes: int = _option(0, "simulated scenes to cycle through; 0 never repeats one")
     cache: str = _option("", "folder that keeps those scenes between epochs and runs")
+    pool: int = _option(0, "samples kept on the device and drawn again, so that no step waits for new ones")
     crop: list = _option([384, 256], "width and height of a sample, in output pixels")
     flip: float = _option(0.25, "share of samples turned upside down")
     without_previous: float = _option(0.1, "share of samples whose previous frame is withheld")

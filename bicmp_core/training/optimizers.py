@@ -1,7 +1,9 @@
 """Optimisers and their schedule."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,25 +22,37 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            # Layers of one shape are stepped together, since a GPU takes as long to start a small product as a large.
+            alike = defaultdict(list)
             for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
-                velocity.lerp_(weight.grad, 1 - group["momentum"])
-                direction = _orthogonalised(weight.grad.lerp(velocity, group["momentum"]).flatten(1))
-                # This size of step lets Adam's rate serve here too.
-                size = group["lr"] * 0.2 * math.sqrt(max(direction.shape))
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction.reshape_as(weight), alpha=size)
+                if weight.grad is not None:
+                    alike[weight.shape].append(weight)
+            for weights in alike.values():
+                self._step_alike(weights, group)
+
+    def _step_alike(self, weights: list[Any], group: dict[str, Any]) -> None:
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["velocity"] = torch.zeros_like(weight)
+        gradients, velocities = [w.grad for w in weights], [self.state[w]["velocity"] for w in weights]
+        torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
+        ahead = torch.stack(torch._foreach_lerp(gradients, velocities, group["momentum"]))
+        directions = _orthogonalised(ahead.flatten(2))
+        # This size of step lets Adam's rate serve here too.
+        size = group["lr"] * 0.2 * math.sqrt(max(directions.shape[1:]))
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_sub_(weights, directions.reshape_as(ahead).unbind(), alpha=size)
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Both are (N, rows, columns)."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(5):  # Newton-Schulz
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix
+        gram = matrices @ matrices.mT
+        matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445)
+    return matrices
 
 
 def make_optimizers(module: torch.nn.Module, config: TrainingConfig) -> list[torch.optim.Optimizer]:

@@ -4,28 +4,29 @@ import contextlib
 import copy
 import ctypes
 import dataclasses
+import itertools
 import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from bicmp_core.errors import InputError
 from bicmp_core.model.export import save_network
 from bicmp_core.staging import staged
+from bicmp_core.training.augmentation import Batch
+from bicmp_core.training.batches import batches_from
 from bicmp_core.training.config import TrainingConfig
 from bicmp_core.training.norms import restate_norms
 from bicmp_core.training.objective import Objective
 from bicmp_core.training.optimizers import learning_rate, make_optimizers
-from bicmp_core.training.sampling import Sample, SampleStream, open_samples
+from bicmp_core.training.sampling import Sample, open_samples
 from bicmp_core.training.setup import LOCAL_OPTIONS, starting_network
 from bicmp_core.training.validation import validate
 
@@ -96,13 +97,16 @@ class Trainer:
         self.half = _half_type(device) if config.mixed_precision else None
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.half == torch.float16)
         self._restore()
+        self._source = batches_from(self.step, self.samples, config, self.network.recipe, device)
+        self._batches: Iterator[Batch] = self._source
         if config.compile and self.step < self.steps:
             self._compile()
         self.module = DistributedDataParallel(self.objective) if parallel else self.objective
 
     def _compile(self) -> None:
         """A wrong gradient would spoil the run without a sign, so the compiled ones are checked on its first batch."""
-        batch, state = self._on_device(next(iter(self._loader()))), copy.deepcopy(self.objective.state_dict())
+        batch, state = next(self._source), copy.deepcopy(self.objective.state_dict())
+        self._batches = itertools.chain([batch], self._source)
         weights = {name: weight for name, weight in self.objective.named_parameters() if weight.requires_grad}
 
         def gradients() -> tuple[Tensor, ...]:
@@ -113,15 +117,13 @@ class Trainer:
             return torch.autograd.grad(repeatable, list(weights.values()), materialize_grads=True)
 
         plain = gradients()
-        self.objective.compile(dynamic=False)
+        # A GPU would spend most of a step waiting for small kernels to be launched, so they are replayed as a graph.
+        replayed = self.device.type == "cuda" and self.config.accumulate == 1
+        self.objective.compile(dynamic=False, mode="reduce-overhead" if replayed else "default")
         for name, expected, found in zip(weights, plain, gradients(), strict=True):
             if expected.ndim > 1 and (found - expected).norm() > _COMPILED_TOLERANCE * expected.norm():
                 raise InputError(f"torch {torch.__version__} compiles a wrong gradient for {name}: use --no-compile")
         self.objective.load_state_dict(state)  # live norms have moved
-
-    def _on_device(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        layout = torch.channels_last
-        return {name: value.to(self.device, non_blocking=True, memory_format=layout) for name, value in batch.items()}
 
     def _step_count(self) -> int:
         config = self.config
@@ -134,13 +136,13 @@ class Trainer:
         """Take the steps that remain. The first process returns the held-out scores."""
         leads = self.rank == 0
         held_out = self._validation_samples() if leads else []
-        batches = iter(self._loader())
         scores: dict[str, float] = {}
         with contextlib.ExitStack() as stack:
+            stack.callback(self._source.close)
             bar = stack.enter_context(tqdm(total=self.steps, initial=self.step, unit="step", disable=not leads))
             board = stack.enter_context(SummaryWriter(self.folder, purge_step=self.step + 1)) if leads else None
             while self.step < self.steps:
-                terms = self._learn(batches)
+                terms = self._learn()
                 bar.update()
                 if board is None:
                     continue
@@ -163,6 +165,10 @@ class Trainer:
             inherited = self.card.training.get("parent", {}).get("core_hours", 0)
             hours = round(inherited + self.ranks * (time.process_time() - self._cpu_origin_s) / 3600, 3)
             training = self.card.training | results | {"core_hours": hours}
+            if self.device.type == "cuda":
+                training["gpu"] = torch.cuda.get_device_name(self.device)
+            if self.network.architecture.network == "compact":
+                _round_kernels(self.network)
             card = dataclasses.replace(self.card, disparity_scale=scale, training=training)
             save_network(self.network, card, self.folder / MODEL_NAME)
 
@@ -174,25 +180,12 @@ class Trainer:
                 sample["frame"][3:] = 0
         return samples
 
-    def _loader(self) -> DataLoader:
-        config, size = self.config, self.config.batch
-        rounds = range(self.step * config.accumulate, self.steps * config.accumulate)
-        starts = ((number * self.ranks + self.rank) * size for number in rounds)
-        return DataLoader(
-            SampleStream(self.samples, config, self.network.recipe),  # type: ignore[arg-type]
-            batch_sampler=(list(range(start, start + size)) for start in starts),
-            num_workers=config.workers,
-            worker_init_fn=_one_opencv_thread,
-            multiprocessing_context="spawn" if config.workers else None,
-            pin_memory=self.device.type == "cuda",
-        )
-
-    def _learn(self, batches: Iterator[dict[str, Tensor]]) -> dict[str, float]:
+    def _learn(self) -> dict[str, float]:
         config = self.config
         self.objective.prepare(self.step / self.steps)
         torch.manual_seed(hash((config.seed, self.step, self.rank)))
         for remaining in reversed(range(config.accumulate)):
-            batch = self._on_device(next(batches))
+            batch = next(self._batches)
             waits = remaining and isinstance(self.module, DistributedDataParallel)
             with self.module.no_sync() if waits else contextlib.nullcontext():  # type: ignore[operator]
                 with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
@@ -202,15 +195,15 @@ class Trainer:
             self.scaler.unscale_(optimizer)
         norm = torch.nn.utils.clip_grad_norm_(self.objective.parameters(), config.clip or float("inf"))
         # FP16 overflows now and then. Clipping has spread that to every gradient, so all optimisers sit the step out.
-        finite = bool(norm.isfinite())
-        if not (finite or self.scaler.is_enabled()):
-            raise InputError(f"training diverged at step {self.step}: start again with a lower `rate`")
+        overflowed = self.scaler.is_enabled() and not norm.isfinite()
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = learning_rate(config, self.step / self.steps)
-            if finite:
+            if not overflowed:
                 optimizer.step()
             optimizer.zero_grad()
         self.scaler.update()
+        if not (overflowed or norm.isfinite()):  # asked last, since the answer waits for the GPU
+            raise InputError(f"training diverged at step {self.step}: start again with a lower `rate`")
         self.step += 1
         return {name: value.item() for name, value in terms.items()}
 
@@ -255,12 +248,15 @@ class Trainer:
         self.objective.cdea.load_state_dict(weights)
 
 
+def _round_kernels(network: torch.nn.Module) -> None:
+    """To FP16, which is all that a GPU reads of them, and which a model file stores in half the space."""
+    for weight in network.parameters():
+        if weight.ndim > 1:
+            weight.data = weight.data.half().float()
+
+
 def _put_channels_last(network: torch.nn.Module) -> None:
     """`Module.to` takes one memory format, and this network has kernels of both two and three dimensions."""
     for weight in network.parameters():
         if weight.ndim > 3:
             weight.data = weight.data.movedim(1, -1).contiguous().movedim(-1, 1)
-
-
-def _one_opencv_thread(worker: int) -> None:
-    cv2.setNumThreads(1)

@@ -12,7 +12,7 @@ from bicmp_core.training.validation import predict
 def test_a_wider_network_with_another_branch_starts_where_its_parent_was():
     parent, (base, recipe) = load_network(open_model("tiny")), PRESETS["base"]
     fields = vars(base) | {"stages": [vars(stage) | {"iterations": 1} for stage in base.stages]}
-    fields["fusion_blocks"] = parent.architecture.fusion_blocks
+    fields |= {name: getattr(parent.architecture, name) for name in ("fusion_blocks", "context_blocks")}
     grown = build_network(Architecture.from_fields(fields), recipe).eval()
     inherit(grown, parent)
     sample = SimulatedSamples(recipe, (192, 96), 1, seed=5)[0]

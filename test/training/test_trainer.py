@@ -94,10 +94,10 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     train(config, tmp_path / "whole")
     learn = Trainer._learn
 
-    def killed_in_the_last_step(trainer, batches):
+    def killed_in_the_last_step(trainer):
         if trainer.step == 3:
             raise KeyboardInterrupt
-        return learn(trainer, batches)
+        return learn(trainer)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "_learn", killed_in_the_last_step)
@@ -113,7 +113,7 @@ def test_accumulating_equals_a_larger_batch(tmp_path):
         trainer = Trainer(
             TrainingConfig(**options | {"batch": batch, "accumulate": accumulate}), tmp_path, torch.device("cpu")
         )
-        trainer._learn(iter(trainer._loader()))
+        trainer._learn()
         losses.append(torch.cat([state["velocity"].flatten() for state in trainer.optimizers[0].state.values()]))
     assert torch.cosine_similarity(*losses, dim=0) > 0.98
 
