@@ -1,14 +1,16 @@
 # Each target sets up what it needs in .venv: on top of a sourced ROS 2, or else with pinned ROS 2 wheels.
 
-PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 ifdef ROS_DISTRO
+PYTHON ?= python3
 VENV_OPTIONS := --system-site-packages
 export LD_LIBRARY_PATH := $(VENV)/lib:$(LD_LIBRARY_PATH)
 else
+# The newest Python for which rclpy and ONNX Runtime have wheels, if it is installed.
+PYTHON ?= $(or $(shell command -v python$(file < .python-version)),python3)
 ROS_WHEELS := --requirement scripts/ros-wheels.txt
 endif
 

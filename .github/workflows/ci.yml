@@ -15,6 +15,9 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version
       - run: make test
         env:
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu

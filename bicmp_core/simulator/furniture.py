@@ -77,7 +77,7 @@ def _heap(rng: np.random.Generator, palette: Palette, paint: Paint, radius: floa
     """Parts that run into each other, as in a machine or a toy, so that the steps between them are small."""
     return [
         Body(
-            Shape(rng.choice([Shape.BOX, Shape.ELLIPSOID, Shape.CYLINDER])),
+            Shape(int(rng.choice([Shape.BOX, Shape.ELLIPSOID, Shape.CYLINDER]))),
             radius * rng.normal(0, (0.5, 0.5, 0.25)),
             radius * log_uniform(rng, 0.08, 0.4) * np.exp(rng.normal(0, 0.45, 3)),
             paint if rng.random() < 0.4 else palette.paint(1),

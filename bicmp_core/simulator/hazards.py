@@ -80,7 +80,7 @@ class Hazards:
     def _legs(self) -> list[Body]:
         rng, paint, legs = self._rng, self._palette.mostly_plain(1), []
         for _ in range(rng.integers(1, 7)):
-            radius, shape = log_uniform(rng, 1, 12), Shape(rng.choice([Shape.BOX, Shape.CYLINDER]))
+            radius, shape = log_uniform(rng, 1, 12), Shape(int(rng.choice([Shape.BOX, Shape.CYLINDER])))
             centre = (rng.uniform(-170, 200), rng.uniform(0, 250), rng.uniform(0, 120))
             legs.append(Body(shape, centre, (radius, 260, radius), paint, rotation((0, 0, rng.normal(0, 0.05)))))
         return legs

@@ -107,7 +107,7 @@ class _Layout:
         if rng.random() < 0.17:  # a pole, a rail or a chair leg
             half_size = np.array([1, 0, 1]) * log_uniform(rng, 1.5, 12) + (0, rng.uniform(40, 250), 0)
         half_size = np.minimum(half_size / pixels_per_m, (depth, depth, 0.25 * depth))
-        shape = Shape(rng.choice(list(_SHAPE_ODDS), p=list(_SHAPE_ODDS.values())))
+        shape = Shape(int(rng.choice(list(_SHAPE_ODDS), p=list(_SHAPE_ODDS.values()))))
         if rng.random() < 0.6:
             axes = self._level @ rotation((0, rng.normal(0, 0.5), 0))
         else:

@@ -115,7 +115,7 @@ def _with_movers(rng: np.random.Generator, scene: Scene, rig: SimulatedRig, seco
         m_per_px = distance / camera.focal
         half_size = usual_px * np.exp(rng.normal(0, 0.5, 3)) * (1, 1, 0.4) * m_per_px
         velocity = rng.normal(0, (1, 0.5, 0.5)) * log_uniform(rng, 1.5, 26) * m_per_px / seconds
-        shape = Shape(rng.choice([Shape.CUTOUT, Shape.BOX, Shape.ELLIPSOID]))
+        shape = Shape(int(rng.choice([Shape.CUTOUT, Shape.BOX, Shape.ELLIPSOID])))
         paint, axes = palette.paint(1 / m_per_px), rotation(rng.normal(0, 0.3, 3))
         movers.append(Body(shape, camera.ray(x, y) * distance, half_size, paint, axes, velocity))
     return dataclasses.replace(scene, bodies=(*scene.bodies, *movers))
