@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import yaml
-from backports import zstd
 from rosbags import rosbag2
 
 from bicmp_core.bags.indexed import IndexedStorage
@@ -14,6 +13,7 @@ from bicmp_core.bags.ros1 import Ros1Storage
 from bicmp_core.bags.salvage import MCAP_MAGIC, ROS1_MAGIC, salvage_mcap
 from bicmp_core.bags.sqlite import SqliteStorage
 from bicmp_core.errors import InputError
+from bicmp_core.messages.compression import zstd
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _SQLITE_MAGIC = b"SQLite format 3\0"

@@ -2,12 +2,17 @@
 
 import bz2
 import io
+import sys
 from contextlib import suppress
 
 import lz4.frame
-from backports import zstd
 
 from bicmp_core.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MAX_UNPACKED_BYTES = 256 << 20  # holds an 8192x8192 colour frame, or an EventArray of 16 million events
 _DECOMPRESSORS = {"bz2": bz2.BZ2Decompressor, "lz4": lz4.frame.LZ4FrameDecompressor, "zstd": zstd.ZstdDecompressor}
