@@ -10,10 +10,17 @@ for entry in 8.6=tensorrt-bindings==8.6.1 10.3=tensorrt-cu12-bindings==10.3.0 11
     version=${entry%%=*} folder=$root/${entry%%=*}
     [ -d "$folder" ] && continue
     rm -rf "$folder.partial"
-    if ! "$python" -m pip install --quiet --no-deps --only-binary :all: --target "$folder.partial" "${entry#*=}"; then
-        echo "no TensorRT $version bindings for this Python and processor: their test will be skipped" >&2
+    # The older bindings have no wheels for a new Python, but may for the system's.
+    for reader in "$python" /usr/bin/python3 ""; do
+        [ -n "$reader" ] && "$python" -m pip install --quiet --no-deps --only-binary :all: --target "$folder.partial" \
+            --python-version "$("$reader" -c 'import platform; print(platform.python_version())')" \
+            "${entry#*=}" 2> /dev/null && break
+    done
+    if [ -z "$reader" ]; then
+        echo "no TensorRT $version bindings for these Pythons and this processor: their test will be skipped" >&2
         continue
     fi
+    ln -s "$("$reader" -c 'import sys; print(sys.executable)')" "$folder.partial/python"
     module=$folder.partial/tensorrt_bindings/tensorrt.so
     for library in $(readelf --dynamic "$module" | grep -o 'libnv[a-z_]*\.so\.[0-9]*'); do
         nm --dynamic --undefined-only "$module" |

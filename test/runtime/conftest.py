@@ -22,15 +22,15 @@ def engine_cache(tmp_path, monkeypatch):
 
 @cache
 def real_api(version):
-    module, environment = "tensorrt_bindings", dict(os.environ)
+    python, module, environment = sys.executable, "tensorrt_bindings", dict(os.environ)
     if version == "installed":
         module = next(filter(find_spec, ("tensorrt_rtx", "tensorrt")), None) or pytest.skip("no TensorRT is installed")
     elif (BINDINGS / version).is_dir():
-        environment["PYTHONPATH"] = str(BINDINGS / version)
+        python, environment["PYTHONPATH"] = BINDINGS / version / "python", str(BINDINGS / version)
     else:
         pytest.skip(f"no TensorRT {version} bindings: run scripts/tensorrt_bindings.sh")
     script = Path(__file__).with_name("describe_bindings.py")
-    return json.loads(subprocess.check_output([sys.executable, script, module], env=environment))
+    return json.loads(subprocess.check_output([python, script, module], env=environment))
 
 
 @pytest.fixture
