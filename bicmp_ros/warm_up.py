@@ -63,6 +63,7 @@ def _slide_past_a_wall(pipeline: StereoPipeline, frames: int, as_packets: bool) 
             pipeline.add_events(encoder.encode(events, start_ns, end_ns), EVENT_PACKET, end_ns)
         else:
             pipeline.add_events(encode_array(events, start_ns, size), EVENT_ARRAY, end_ns)
+        pipeline.add_odometry(end_ns, np.eye(4))
         for result in pipeline.results():
             for name in topics.TOPIC_TYPES:
                 topics.serialize(name, result, "")

@@ -71,7 +71,7 @@ def best_match_near(
     `reverse` is where the events near the guess should be the reverse of the change.
     """
     found = np.zeros((3, *cells.shape), np.float32)
-    if observation.change is not None and cells.any():
+    if observation.change is not None:
         # Only structure that varies along the row says anything about disparity.
         change, events = (cv2.Sobel(values, -1, 1, 0) for values in (observation.change, observation.sums[..., 0]))
         _match_cells(change, events, cells, reverse, guess, slack, rival, found)

@@ -20,6 +20,7 @@ from bicmp_core.pipeline.decision import decide
 from bicmp_core.pipeline.estimate import Estimate
 from bicmp_core.pipeline.geometry import Geometry
 from bicmp_core.pipeline.hold import Hold
+from bicmp_core.pipeline.mark_memory import MarkMemory
 from bicmp_core.pipeline.matching import match
 from bicmp_core.pipeline.observation import Observation, Observer
 from bicmp_core.pipeline.odometry import Odometry
@@ -60,6 +61,7 @@ class StereoPipeline:
         self._pairing = Pairing(self._stream, self.tuner.correction, counter if recipe.kind == "count" else None)
         self._reported, self._frozen_doubt = PoseLog(), NO_DOUBT
         self.observer = Observer(self.view, body_mask)
+        self._marks = MarkMemory(geometry)  # like a costmap, it outlasts a camera's restart
         self._forget(sequence=0)
         self._lock = threading.Lock()
 
@@ -99,7 +101,13 @@ class StereoPipeline:
             estimate = within_doubt(estimate, doubt)
             estimate = self._steadiness.weigh(estimate, viewpoints, settings.min_confidence)
             estimate = self._hold.fill(estimate, observation, viewpoints, settings)
-        return publish(decide(pair.status, observation, estimate, geometry), estimate)
+        status, pose = decide(pair.status, observation, estimate, geometry), pair.reported_pose
+        if status.state is not State.WAY_UNSEEN:
+            estimate = self._marks.spare(estimate, pose, pair.frame.stamp_ns)
+        result = publish(status, estimate)
+        if pose is not None and result.points is not None:
+            self._marks.remember(result.points, pose)
+        return result
 
     def _forget(self, sequence: int) -> None:
         self._sequence, self._tracker = sequence, Tracker(self.observer.visible)

@@ -34,6 +34,12 @@ MARK_REACH = 0.25  # share of the view's sides, across which a mark also stands 
 MIN_KEPT_SHARE = 0.05  # of the view, to call it working
 MIN_SEEN_SHARE = 0.1  # of the whole view
 
+# Earlier marks, in metres
+VOXEL_M = 0.1  # the longest side of one in config/nav2.yaml: a ray that passes this near a mark can erase it
+MARK_SIZE_M = 0.03  # around a mark, all of which must be seen free for it to be gone
+FLOOR_M = 0.15  # the height below which it leaves marks out. Nothing is ever seen behind those
+REMEMBERED_M = 3.0  # from the camera: as far as Nav2's recoveries keep them
+
 # Cells, across and down, over which what was found in one is taken to go on
 PATTERN_MARGIN = (13, 11)  # a pattern, past where it is distinct enough to be recognised
 PATTERN_REACH = (71, 21)  # its depth: far along the rows, as its middle shows no parallax, but less far down a floor

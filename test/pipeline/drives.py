@@ -21,6 +21,7 @@ from bicmp_core.simulator.scene import Body, Paint, Pinhole, Pose, Scene, Shape
 CAMERA = Pinhole.centred((384, 288), 300)
 RIG = SimulatedRig(CAMERA, CAMERA, baseline_m=0.2)  # measures from 0.48 m
 HEIGHT_M, HALF_LANE_M = 0.4, 0.3
+TO_ODOM = rigid(np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.array([0, 0, HEIGHT_M]))  # x ahead, z up
 _ON_ITS_SIDE = rotation((0, 0, np.pi / 2))
 
 
@@ -135,7 +136,9 @@ def drive(surroundings, obstacles, path, seconds, stacked=False, expose=None, wa
 
     pipeline = open_pipeline(calibration, Settings())
     for step in range(round(50 * seconds) + 2 if odometry else 0):  # the wheels know nothing of the rocking
-        pipeline.add_odometry(EPOCH_NS + step * 20_000_000, rigid(np.eye(3), 1.02 * np.array(path(step / 50).position)))
+        reported = path(step / 50)
+        camera = rigid(reported.rotation if odometry == "turns too" else np.eye(3), 1.02 * np.array(reported.position))
+        pipeline.add_odometry(EPOCH_NS + step * 20_000_000, TO_ODOM @ camera)
     try:
         return [moment(result) for result in play(pipeline, as_messages(recorded, size, "evt3"))]
     finally:

@@ -24,10 +24,12 @@ def test_no_kernel_is_left_to_compile_while_the_robot_drives(tour, tmp_path):
     write_bag(tmp_path / "bag", tour.messages())
     script = f"""
 import gc
+import numpy as np
 from bicmp_core.bags.reader import Bag
 from bicmp_core.offline.playback import play
 from bicmp_core.pipeline.factory import open_pipeline
 from bicmp_core.settings import Settings
+from bicmp_core.simulator.recording import EPOCH_NS
 from bicmp_core.sources import find_sources
 from bicmp_ros.warm_up import warm_up
 from pathlib import Path
@@ -42,6 +44,8 @@ with Bag(Path({str(tmp_path / "bag")!r})) as bag:
     pipeline = open_pipeline(sources.rig, Settings())
     warm_up(pipeline)
     before = compiled()
+    for step in range(20):
+        pipeline.add_odometry(EPOCH_NS + step * 100_000_000, np.eye(4))
     assert any([result.points is not None for result in play(pipeline, sources.messages())])
 print(sorted(name for name, _ in compiled() - before))
 """
