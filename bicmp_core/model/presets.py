@@ -77,12 +77,8 @@ _TINY = Architecture(
 _BASE = dataclasses.replace(
     _TINY,
     branches=("img", "ev"),
-    encoder_widths=(16, 48),
-    context_widths=(16, 48, 64, 64, 80, 80),
-    fusion_widths=(32, 48, 64, 80),
-    fusion_blocks=(1, 2, 2, 2),
-    context_blocks=(1, 2, 2, 2, 2),
-    stages=(Stage(4, 2, 2, 4, 64, 2), Stage(2, 2, 1, 2, 32, 2)),
+    fusion_blocks=(1, 1, 1, 2),
+    stages=(Stage(4, 2, 2, 4, 32, 2), Stage(2, 2, 1, 2, 32, 2)),
 )
 
 PRESETS: dict[str, tuple[Architecture, Recipe]] = {
