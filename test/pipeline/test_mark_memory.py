@@ -1,7 +1,7 @@
 """What a costmap is left with, when the robot reports its odometry."""
 
 import numpy as np
-from pipeline.drives import TO_ODOM, ahead, block, drive, floor, plain, textured, wall
+from pipeline.drives import HEIGHT_M, TO_ODOM, ahead, block, drive, floor, plain, textured, wall
 from ros.costmap import VoxelCostmap
 
 from bicmp_core.pipeline.mark_memory import MarkMemory
@@ -13,16 +13,10 @@ ROOM = [floor(), wall(4.2)]
 
 def costmaps(moments, path):
     """The (N, 2) lethal cells after each moment, as metres ahead and to the left."""
-
-    def to_world(optical):
-        return optical @ TO_ODOM[:3, :3].T + TO_ODOM[:3, 3]
-
-    costmap = VoxelCostmap()
+    costmap = VoxelCostmap(HEIGHT_M)
     for moment in moments:
-        pose, result = path(moment.seconds), moment.result
-        clouds = {"/bicmp/points": result.points, "/bicmp/clearing_points": result.clearing_points}
-        placed = {name: to_world(p @ pose.rotation.T + pose.position) for name, p in clouds.items() if p is not None}
-        costmap.update(placed, to_world(pose.position))
+        clouds = {"/bicmp/points": moment.result.points, "/bicmp/clearing_points": moment.result.clearing_points}
+        costmap.update({topic: cloud for topic, cloud in clouds.items() if cloud is not None}, path(moment.seconds))
         yield costmap.obstacles()
 
 

@@ -9,7 +9,8 @@ from bicmp_ros.environment import config_folder
 class VoxelCostmap:
     """World axes: x forward, y left, z up from the floor, with the origin in the middle of the map."""
 
-    def __init__(self):
+    def __init__(self, camera_height_m):
+        self._camera_height_m = camera_height_m
         nav2 = yaml.safe_load((config_folder() / "nav2.yaml").read_text())
         costmap = nav2["local_costmap"]["local_costmap"]["ros__parameters"]
         self._layer = layer = costmap["bicmp_layer"]
@@ -19,12 +20,13 @@ class VoxelCostmap:
         self._marked = np.zeros((*cells, layer["z_voxels"]), bool)
         self._sources = [layer[name] for name in layer["observation_sources"].split()]
 
-    def update(self, clouds, origin):
-        """`clouds` are (N, 3) world points by topic, seen from `origin`. All clearing comes before all marking."""
+    def update(self, clouds, pose):
+        """`clouds` are (N, 3) points by topic, from a camera at the simulator's `pose`. Clearing comes first."""
+        origin = self._to_world(pose.position)
         for action, apply in (("clearing", self._clear), ("marking", self._mark)):
             for source in self._sources:
                 if source[action] and source["topic"] in clouds:
-                    points = clouds[source["topic"]]
+                    points = self._to_world(clouds[source["topic"]] @ pose.rotation.T + pose.position)
                     heights = points[:, 2]
                     passing = (heights >= source["min_obstacle_height"]) & (heights <= source["max_obstacle_height"])
                     apply(source, points[passing], origin)
@@ -33,6 +35,10 @@ class VoxelCostmap:
         """(N, 2) centres of the lethal cells."""
         lethal = self._marked.sum(axis=2) > self._layer["mark_threshold"]
         return (np.argwhere(lethal) + 0.5) * self._voxel[:2] + self._corner[:2]
+
+    def _to_world(self, optical):
+        """The simulator's axes to the costmap's."""
+        return np.asarray(optical)[..., [2, 0, 1]] * (1, -1, -1) + (0, 0, self._camera_height_m)
 
     def _mark(self, source, points, origin):
         near = np.linalg.norm(points - origin, axis=1) < source["obstacle_max_range"]

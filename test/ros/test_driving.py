@@ -22,11 +22,6 @@ BOX = Body(Shape.BOX, (0.1, HEIGHT_M - 0.3, 2.05), (0.3, 0.3, 0.25), Paint((-0.3
 BOX_FACE_X, BOX_SIDES_Y = 1.8, (-0.4, 0.2)  # in the costmap's axes
 
 
-def to_world(optical):
-    """The simulator's axes to the costmap's."""
-    return np.asarray(optical)[..., [2, 0, 1]] * (1, -1, -1) + (0, 0, HEIGHT_M)
-
-
 def test_box_is_marked_stays_while_parked_and_clears_once_gone(stand, tmp_path):
     stops_s, box_leaves_s, drives_on_s, end_s = 0.8, 1.6, 2.4, 3.4
 
@@ -49,15 +44,12 @@ def test_box_is_marked_stays_while_parked_and_clears_once_gone(stand, tmp_path):
     stand.wait(lambda: max(rays) in stand.by_stamp("points"))
     published = {"/bicmp/points": stand.by_stamp("points"), "/bicmp/clearing_points": rays}
 
-    costmap, obstacles = VoxelCostmap(), {}
+    costmap, obstacles = VoxelCostmap(HEIGHT_M), {}
     for stamp in statuses:
         seconds = (stamp - EPOCH_NS) / 1e9
-        pose = path(seconds)
         clouds = {topic: by_stamp[stamp] for topic, by_stamp in published.items() if stamp in by_stamp}
         points = {topic: np.frombuffer(cloud.data, "<f4").reshape(-1, 3) for topic, cloud in clouds.items()}
-        costmap.update(
-            {t: to_world(p @ pose.rotation.T + pose.position) for t, p in points.items()}, to_world(pose.position)
-        )
+        costmap.update(points, path(seconds))
         obstacles[round(seconds, 2)] = costmap.obstacles()
 
     for seconds in (stops_s, box_leaves_s - 0.05):
