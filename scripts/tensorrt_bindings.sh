@@ -8,8 +8,8 @@ root=$(dirname "$0")/../build/tensorrt-bindings/$("$python" -c 'import sys; prin
 
 for entry in 8.6=tensorrt-bindings==8.6.1 10.3=tensorrt-cu12-bindings==10.3.0 11=tensorrt-cu13-bindings==11.4.0.106; do
     version=${entry%%=*} folder=$root/${entry%%=*}
-    [ -d "$folder" ] && continue
-    rm -rf "$folder.partial"
+    [ -e "$folder/python" ] && continue
+    rm -rf "$folder" "$folder.partial"
     # The older bindings have no wheels for a new Python, but may for the system's.
     for reader in "$python" /usr/bin/python3 ""; do
         [ -n "$reader" ] && "$python" -m pip install --quiet --no-deps --only-binary :all: --target "$folder.partial" \
